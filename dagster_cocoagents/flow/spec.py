@@ -20,7 +20,9 @@ T = TypeVar("T")
 Places = dict[str, str] | list[str]  # name: folder or link; or resource keys
 
 _SET_ELSEWHERE = {
-    **dict.fromkeys(("api_base", "api_key", "state_dir", "storage_options"), "on AgentsResource"),
+    **dict.fromkeys(
+        ("api_base", "api_key", "state_dir", "storage_options", "max_processes"), "on AgentsResource"
+    ),
     **dict.fromkeys(("patterns", "exclude"), "on a LocalFolder, and list that resource's key in `sources`"),
     **dict.fromkeys(("preview", "full_refresh", "allow_empty"), "in one run's config"),
 }

@@ -7,8 +7,10 @@ and go with loops of their own, sometimes side by side, so every call is handed 
 import asyncio
 import atexit
 import os
+import sys
 import threading
 from collections.abc import Coroutine
+from concurrent.futures import Future
 from contextvars import Context
 from functools import cache
 from typing import Any, TypeVar
@@ -29,6 +31,8 @@ _starting = threading.Lock()
 
 class Runtime:
     def __init__(self) -> None:
+        # Whoever imported it first may have given it callbacks or providers, which only this process has.
+        self.is_as_installed = "litellm" not in sys.modules
         self.litellm = _import_litellm()
         self._loop = asyncio.new_event_loop()
         self._exiting = asyncio.Event()
@@ -38,8 +42,11 @@ class Runtime:
 
     async def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Await `work` from any loop. Cancelling the await cancels the work."""
+        return await asyncio.wrap_future(self.submit(work))
+
+    def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         # In an empty context, or LiteLLM's long-lived tasks would keep the first caller's run alive.
-        return await asyncio.wrap_future(Context().run(asyncio.run_coroutine_threadsafe, work, self._loop))
+        return Context().run(asyncio.run_coroutine_threadsafe, work, self._loop)
 
     def _serve(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:

@@ -15,7 +15,7 @@ from dagster_cocoagents.flow.settings import Settings
 from dagster_cocoagents.flow.spec import FlowSpec
 from dagster_cocoagents.flow.staff import OFFLINE, Staff
 from dagster_cocoagents.models.client import ModelClient
-from dagster_cocoagents.models.litellm_client import LiteLLMClient
+from dagster_cocoagents.models.litellm_pool import MAX_PROCESSES, LiteLLMPool
 from dagster_cocoagents.plugin.folders import STORAGE_OPTIONS
 from dagster_cocoagents.plugin.places import StrictResource, is_url, locate
 from dagster_cocoagents.storage.local import LocalState
@@ -51,6 +51,9 @@ class AgentsResource(StrictResource):
     )
     storage_options: dict[str, Any] = Field(default={}, description=STORAGE_OPTIONS)
     max_concurrency: int = Field(default=_DEFAULTS.max_concurrency, description="Model calls at one time.")
+    max_processes: int = Field(
+        default=MAX_PROCESSES, description="How many processes may share the calls to a quick model."
+    )
     requests_per_minute: float | None = Field(default=None, description="The pace of one run's calls.")
     tokens_per_minute: float | None = Field(default=None, description="The pace of one run's tokens.")
     max_spend_usd: float = Field(default=_DEFAULTS.max_spend_usd, description="A run stops at this spend.")
@@ -72,7 +75,7 @@ class AgentsResource(StrictResource):
             from dagster_cocoagents.models.offline import OfflineModel
 
             return OfflineModel()
-        return LiteLLMClient(self.api_base, self._key_for(model), options)
+        return LiteLLMPool(self.api_base, self._key_for(model), options, self.max_processes)
 
     def observers(self) -> Sequence[Observer]:
         """Those who watch one run, beside Dagster's log."""
