@@ -6,6 +6,7 @@ from typing import BinaryIO
 import msgspec
 
 _canonical = msgspec.json.Encoder(order="deterministic")
+_keyed_hasher = blake2b(digest_size=8, key=b"cocoagents")
 
 
 def digest_bytes(data: bytes) -> str:
@@ -31,4 +32,6 @@ def canonical_json(value: object) -> str:
 
 def stable_hash(key: str) -> bytes:
     """Eight bytes that place a key in samples, buckets, partitions and reduce trees."""
-    return blake2b(key.encode(), digest_size=8, key=b"cocoagents").digest()
+    hasher = _keyed_hasher.copy()
+    hasher.update(key.encode())
+    return hasher.digest()

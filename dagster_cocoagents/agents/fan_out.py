@@ -1,9 +1,14 @@
-"""One worker per item, under memoized buckets, so that one edit looks at one bucket's items."""
+"""One worker per item, under memoized buckets, so that one edit looks at one bucket's items.
+
+The 256 buckets stand in 16 memoized racks, so an edit asks the engine about 32 components, not 256.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -21,6 +26,8 @@ from dagster_cocoagents.models.answers import Cost
 from dagster_cocoagents.sources.parts import Unreadable
 from dagster_cocoagents.sources.snapshot import Entry
 from dagster_cocoagents.targets.target import Output
+
+_BUCKETS_A_RACK = 16
 
 
 class _Bucket(Struct, array_like=True):
@@ -50,24 +57,37 @@ class FanOut:
         run, batch = self.worker.run, self.batch
         if run.approve_above_usd is not None:
             pause_if_too_dear(run, batch, self.worker.spec.model, await self._unanswered())
+        racks = groupby(self._buckets, lambda number: number // _BUCKETS_A_RACK)
         try:
-            buckets = await drain(self._mount(number) for number in self._buckets)
+            filled = await drain(self._mount_rack(rack, list(numbers)) for rack, numbers in racks)
         finally:
             batch.settle()
+        buckets = [bucket for rack in filled for bucket in rack]
         work = Workload()
         for bucket in buckets:
             work.include(bucket.work)
         learn(run, batch, work.tokens, work.requests)
         if not batch.failed:
             run.database.save(f"answered/{batch.path}", [key for key, _ in self._buckets.values()])
-        members = sorted((member for bucket in buckets for member in bucket.members), key=lambda m: m.key)
+        members = sorted((member for bucket in buckets for member in bucket.members), key=attrgetter("key"))
         return members, [output for bucket in buckets for output in bucket.outputs]
 
     def _path(self, entry: Entry) -> str:
         return f"{self.batch.path}/{entry.key}"
 
-    async def _mount(self, number: int) -> _Bucket:
-        run, batch = self.worker.run, self.batch
+    async def _mount_rack(self, rack: int, numbers: Sequence[int]) -> list[_Bucket]:
+        buckets, skipped = await self.worker.run.engine.memoized(
+            ("child", digest(self.batch.path), rack),
+            digest([self._buckets[number][0] for number in numbers]),
+            list[_Bucket],
+            lambda: drain(map(self._mount_bucket, numbers)),
+        )
+        for bucket in buckets if skipped else ():
+            self._count_as_reused(bucket)
+        return buckets
+
+    async def _mount_bucket(self, number: int) -> _Bucket:
+        run = self.worker.run
         key, entries = self._buckets[number]
 
         async def fill() -> _Bucket:
@@ -76,12 +96,15 @@ class FanOut:
                 await run.engine.run_again_next_time()
             return bucket
 
-        bucket, skipped = await run.engine.memoized(("child", digest(batch.path), number), key, _Bucket, fill)
+        bucket, skipped = await run.engine.memoized((number,), key, _Bucket, fill)
         if skipped:
-            batch.done += len(entries)
-            batch.reused += bucket.cost
-            batch.skipped |= bucket.skipped
+            self._count_as_reused(bucket)
         return bucket
+
+    def _count_as_reused(self, bucket: _Bucket) -> None:
+        self.batch.done += len(bucket.members) + len(bucket.skipped)
+        self.batch.reused += bucket.cost
+        self.batch.skipped |= bucket.skipped
 
     async def _do(self, entry: Entry, bucket: _Bucket) -> bool:
         """Whether the item is settled, with an answer or as one that can never be read."""
