@@ -52,7 +52,11 @@ def publish(
             " rows. Run again with approve_above_usd above 0 to go on.",
         )
     report.changes.notices = planned.notices  # copies are made first, so these hold if a write fails
-    publication.apply()
+    try:
+        publication.apply()
+    except Exception:
+        report.publishing_broke_off = True
+        raise
     report.changes = publication.changes
     if too_many_failed:
         raise FlowError(

@@ -30,6 +30,7 @@ class RunReport:
     trace: SessionTrace = field(default_factory=lambda: SessionTrace(ROOT, ROOT))
     meter: Meter = field(default_factory=Meter)
     changes: Changes = field(default_factory=Changes)
+    publishing_broke_off: bool = False  # so the counts in `changes` are unknown
     outputs: list[str] = field(default_factory=list)  # where each is
     outputs_digest: str = ""
     previews: dict[str, str] = field(default_factory=dict)  # name: the start of what it would hold
@@ -113,6 +114,8 @@ class RunReport:
         parts.append(f"spend {dollars(self.spend_usd)}{saved}")
         trouble = _counts(failed=len(self.failed), skipped=len(self.skipped))
         parts.append(f"items {self.items:,}" + (f" ({trouble})" if trouble else ""))
+        if self.publishing_broke_off:
+            parts.append("files unknown: publishing broke off")
         if files := _counts(written=changes.written, unchanged=changes.unchanged, deleted=changes.deleted):
             parts.append(f"files {files}")
         if rows := _counts(written=changes.rows_written, deleted=changes.rows_deleted):

@@ -30,6 +30,11 @@ def run_metadata(report: RunReport) -> Metadata:
 def _numbers(report: RunReport) -> Metadata:
     total, changes = report.meter.total, report.changes
     money = {"spend_usd": report.spend_usd, "saved_usd": report.saved_usd}
+    files = {
+        "files_written": changes.written,
+        "files_unchanged": changes.unchanged,
+        "files_deleted": changes.deleted,
+    }
     return {
         "model_calls": total.calls,
         "model_calls_reused": report.reused.calls,
@@ -41,9 +46,7 @@ def _numbers(report: RunReport) -> Metadata:
         "items": report.items,
         "items_failed": len(report.failed),
         "items_skipped": len(report.skipped),
-        "files_written": changes.written,
-        "files_unchanged": changes.unchanged,
-        "files_deleted": changes.deleted,
+        **({} if report.publishing_broke_off else files),
         "engine_seconds": round(report.seconds, 3),
     }
 

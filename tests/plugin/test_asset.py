@@ -1,4 +1,5 @@
 import asyncio
+import os
 import signal
 import threading
 import time
@@ -70,6 +71,20 @@ def test_every_ending_stores_the_same_keys_and_only_a_failure_is_retried(
     assert "open_source" in metadata["transcript"]
     assert ("NAÏVE 会议 🙂" in metadata.get("preview", "")) == ("preview" in config)
     assert project.out.exists() == materializes
+
+
+def test_file_counts_are_unknown_when_publishing_breaks_off(project, monkeypatch):
+    def replace_until_the_disk_is_full(draft, path, replace=os.replace):
+        if str(path).endswith("b.md"):
+            raise OSError("No space left on device")
+        replace(draft, path)
+
+    project.write({"a.txt": "one", "b.txt": "two"}).script(OPEN, EACH, "Done.")
+    monkeypatch.setattr(os, "replace", replace_until_the_disk_is_full)
+    metadata = metadata_of(project.materialize())
+    assert project.outputs().get("b.md") is None
+    assert NUMBERS - set(metadata) == {"files_written", "files_unchanged", "files_deleted"}
+    assert "files unknown" in metadata["stats"]
 
 
 @pytest.mark.parametrize(
