@@ -1,6 +1,7 @@
 """A folder that one system works in: it reads `notes/`, writes `out/`, and keeps its caches there."""
 
 import json
+import math
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -23,7 +24,7 @@ Change = Callable[[Path, float], None]
 class Project:
     def __init__(self, folder: Path, server: Server) -> None:
         self.folder, self.notes, self.out = folder, folder / "notes", folder / "out"
-        self.server, self.latency = server, 0.0
+        self.server, self.latency, self.limit_seconds = server, 0.0, math.inf
         self.traffic, self.printed = Traffic(), ""  # of the last run
         home = folder / "home"
         self.environment = {
@@ -46,7 +47,7 @@ class Project:
 
     def time(self, command: Command, *, prints: str = "") -> Timing:
         self.server.reset(self.latency)
-        timing, self.printed = timed(command, self.folder, self.environment)
+        timing, self.printed = timed(command, self.folder, self.environment, self.limit_seconds)
         self.traffic = self.server.reset()
         if prints not in self.printed:
             raise Failed(f"The run in {self.folder} did not print {prints!r}.")

@@ -14,7 +14,7 @@ _STEPS = {"fan-out": 1, "first reduce level": 2}  # by the depth of their calls
 
 
 def run(bench: Bench) -> None:
-    files = bench.scaled(100 * _CONCURRENCY)
+    files = bench.files
     print(
         f"{files:,} files, {_LATENCY * 1000:.0f} ms a call, concurrency {_CONCURRENCY}, and a reduce"
         " threshold low enough for a wide level. Timed at the server, from a step's first request to its last"

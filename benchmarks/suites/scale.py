@@ -2,16 +2,22 @@
 
 from functools import partial
 
-from benchmarks import systems
+from benchmarks import corpus, systems
 from benchmarks.bench import COLD, EDIT, OURS, UNCHANGED, Bench, Cases
+from benchmarks.process import TooSlow
 from benchmarks.tables import Bound, Targets, print_timings
 
 _TENTH = "cold, a tenth of the files"
+_SLICED = "edit one, in slices"
+_PATIENCE_SECONDS = 180
 
 
 def run(bench: Bench) -> None:
     files = 10 * bench.files
-    print(f"{files:,} files. LangGraph maps in slices of 500, which is far quicker than one step.\n")
+    print(
+        f"{files:,} files. LangGraph runs as in `peers`, once, and is stopped at {_PATIENCE_SECONDS} seconds,"
+        " which makes its time a lower bound. It also runs in slices of 500, which its docs do not advise.\n"
+    )
     measures = {OURS: partial(_ours, bench, files), "langgraph": partial(_langgraph, bench, files)}
     results = bench.compare("scale", measures)
     print_timings(results)
@@ -19,6 +25,9 @@ def run(bench: Bench) -> None:
     targets = Targets(results)
     targets.speed(EDIT, "langgraph", must=8)
     if ours := results.get(OURS):
+        if peer := results.get("langgraph"):
+            against_slices = peer[_SLICED].seconds / ours[EDIT].seconds
+            targets.figure("edit one: speed against langgraph in slices", against_slices, None)
         growth = ours[COLD].seconds / ours[_TENTH].seconds
         targets.figure("cold: time against a tenth of the files", growth, Bound(12, is_most=True))
         peak = max(timing.peak_mb for timing in ours.values())
@@ -34,6 +43,13 @@ def _ours(bench: Bench, files: int) -> Cases:
 
 def _langgraph(bench: Bench, files: int) -> Cases:
     project = bench.project("scale-langgraph", files)
-    run = systems.langgraph(project, bench.work, "--in-slices")
-    run()
-    return bench.cases(project, run, (EDIT,))
+    in_slices = systems.langgraph(project, bench.work, "--in-slices")
+    in_slices()  # the quick way to fill the cache, which both ways share
+    sliced = project.repeated(bench.repeat, in_slices, corpus.edit_one)
+    project.limit_seconds = _PATIENCE_SECONDS
+    try:
+        whole = project.repeated(1, systems.langgraph(project, bench.work), corpus.edit_one)
+    except TooSlow as stopped:
+        print(f"LangGraph did not finish. {stopped}\n")
+        whole = stopped.so_far
+    return {EDIT: whole, _SLICED: sliced}
