@@ -76,14 +76,15 @@ class FanOut:
         return f"{self.batch.path}/{entry.key}"
 
     async def _mount_rack(self, rack: int, numbers: Sequence[int]) -> list[_Bucket]:
-        buckets, skipped = await self.worker.run.engine.memoized(
+        buckets, reused = await self.worker.run.engine.memoized(
             ("child", digest(self.batch.path), rack),
             digest([self._buckets[number][0] for number in numbers]),
             list[_Bucket],
             lambda: drain(map(self._mount_bucket, numbers)),
         )
-        for bucket in buckets if skipped else ():
-            self._count_as_reused(bucket)
+        if reused:
+            for bucket in buckets:
+                self._count_as_reused(bucket)
         return buckets
 
     async def _mount_bucket(self, number: int) -> _Bucket:
@@ -96,8 +97,8 @@ class FanOut:
                 await run.engine.run_again_next_time()
             return bucket
 
-        bucket, skipped = await run.engine.memoized((number,), key, _Bucket, fill)
-        if skipped:
+        bucket, reused = await run.engine.memoized((number,), key, _Bucket, fill)
+        if reused:
             self._count_as_reused(bucket)
         return bucket
 

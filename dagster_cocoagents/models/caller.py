@@ -15,7 +15,8 @@ _MOST_SECONDS_A_CALL = 0.05  # any more went on other work, such as an import
 class Caller:
     complete: Callable[[Request], Awaitable[Reply]]
     cpu_clock: Callable[[], float]
-    seconds_a_call: float = 0.005  # of CPU
+    seconds_a_call: float = 0.005  # of CPU, with a share of whatever else the process does
+    has_answered: bool = False
     _calls: int = 0  # under way
     _cpu_seconds: float = 0.0
     _latency: float = 0.0
@@ -34,6 +35,7 @@ class Caller:
             reply = await self.complete(request)
         finally:
             self._calls -= 1
+        self.has_answered = True
         self._learn(monotonic() - started)
         return reply
 
@@ -41,8 +43,9 @@ class Caller:
         """Calls that start together come back together, and each then waits out the others' CPU time."""
         now = monotonic()
         even_gap = 0.9 * self._latency / self._calls  # a little under, so that it never sets the pace
+        ample_gap = 2 * self.seconds_a_call  # any wider would only delay the first calls of a step
         start = max(now, self._next_start)
-        self._next_start = start + min(even_gap, 2 * self.seconds_a_call)
+        self._next_start = start + min(even_gap, ample_gap)
         await asyncio.sleep(start - now)
 
     def _learn(self, latency: float) -> None:

@@ -54,7 +54,7 @@ class HelperProcess:
             with suppress(ProcessLookupError):
                 process.kill()
             process.stdin.close()
-            await process.wait()
+            await process.communicate()  # a bare wait would hang on an unread reply
 
     async def complete(self, request: Request) -> Reply:
         if not self._input:
@@ -64,9 +64,10 @@ class HelperProcess:
         self._waiting[number] = asyncio.get_running_loop().create_future()
         try:
             outcome = await self._waiting[number]
-        finally:
-            if self._waiting.pop(number, None):
-                self._send((number, None))
+        except asyncio.CancelledError:
+            self._waiting.pop(number, None)
+            self._send((number, None))
+            raise
         if isinstance(outcome, Exception):
             raise outcome
         return outcome

@@ -26,19 +26,25 @@ QUIET_ENVIRONMENT = {
     "LITELLM_MODE": "PRODUCTION",
 }
 
+_LIBRARIES_ON_A_CALLS_WAY = ("litellm", "openai", "httpx")
+_HOOKS = ("callbacks", "input_callback", "success_callback", "failure_callback", "custom_provider_map")
+
 _starting = threading.Lock()
 
 
 class Runtime:
     def __init__(self) -> None:
-        # Whoever imported it first may have given it callbacks or providers, which only this process has.
-        self.is_as_installed = "litellm" not in sys.modules
+        self._others_came_first = any(name in sys.modules for name in _LIBRARIES_ON_A_CALLS_WAY)
         self.litellm = _import_litellm()
         self._loop = asyncio.new_event_loop()
         self._exiting = asyncio.Event()
         self._thread = threading.Thread(target=self._serve, name="litellm", daemon=True)
         self._thread.start()
         atexit.register(self._exit)
+
+    def is_as_installed(self) -> bool:
+        """Whether a new process would call alike. Whoever imports a library may set it up, or trace it."""
+        return not self._others_came_first and not any(getattr(self.litellm, name) for name in _HOOKS)
 
     async def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Await `work` from any loop. Cancelling the await cancels the work."""

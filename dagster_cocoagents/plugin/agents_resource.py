@@ -52,7 +52,7 @@ class AgentsResource(StrictResource):
     storage_options: dict[str, Any] = Field(default={}, description=STORAGE_OPTIONS)
     max_concurrency: int = Field(default=_DEFAULTS.max_concurrency, description="Model calls at one time.")
     max_processes: int = Field(
-        default=MAX_PROCESSES, description="How many processes may share the calls to a quick model."
+        default=MAX_PROCESSES, description="Processes that may share one model's calls, at about 240 MB each."
     )
     requests_per_minute: float | None = Field(default=None, description="The pace of one run's calls.")
     tokens_per_minute: float | None = Field(default=None, description="The pace of one run's tokens.")

@@ -1,5 +1,4 @@
 import asyncio
-import os
 import subprocess
 import sys
 import threading
@@ -12,13 +11,16 @@ import pytest
 from dagster_cocoagents.errors import SessionError
 from dagster_cocoagents.models import litellm_pool
 from dagster_cocoagents.models.caller import SAMPLE_CALLS
+from dagster_cocoagents.models.gateway import Gateway
 from dagster_cocoagents.models.helper_process import HelperLost, HelperProcess
+from dagster_cocoagents.models.limits import Limits
 from dagster_cocoagents.models.litellm_client import LiteLLMClient
 from dagster_cocoagents.models.litellm_pool import LiteLLMPool
 from dagster_cocoagents.models.litellm_runtime import runtime
 from dagster_cocoagents.models.retries import RateLimited
+from dagster_cocoagents.stop import Stop
 from tests.support.model_calls import worker_request
-from tests.support.model_server import Hang, HttpError, ModelServer
+from tests.support.model_server import Drop, Hang, HttpError, ModelServer
 
 KEY = "sk-made-up-for-this-test"
 MODEL = "openai/gpt-6-luna"
@@ -143,8 +145,8 @@ def test_a_helper_ends_with_a_run_that_is_killed():
 @pytest.fixture
 def always_busy(monkeypatch):
     monkeypatch.setattr(litellm_pool, "BUSY_SHARE", 0)
-    monkeypatch.setattr(os, "cpu_count", lambda: 8)
-    monkeypatch.setattr(runtime(), "is_as_installed", True)
+    monkeypatch.setattr(litellm_pool, "usable_cores", lambda: 8)
+    monkeypatch.setattr(runtime(), "_others_came_first", False)
 
 
 @asynccontextmanager
@@ -183,31 +185,35 @@ def test_a_busy_pool_shares_its_calls_and_goes_on_without_a_helper_that_died(alw
         asyncio.run(run(server))
 
 
-def test_a_call_that_only_this_process_can_make_is_made_here(always_busy, monkeypatch):
+@pytest.mark.parametrize("failure", [HttpError(401), Drop()])
+def test_a_helper_that_cannot_call_is_ended_and_its_calls_are_made_here(failure, always_busy, monkeypatch):
     ready, run_helper = threading.Event(), HelperProcess.run
 
     def run_with_a_wrong_address(helper, arguments, on_ready):
-        return run_helper(helper, (refusing.url, KEY, {}), lambda: (on_ready(), ready.set()))
+        return run_helper(helper, (failing.url, KEY, {}), lambda: (on_ready(), ready.set()))
 
     async def run(server):
         async with pool_for(server) as pool:
             await ask_many(pool, SAMPLE_CALLS)
             await until(ready.is_set)
-            await ask_many(pool, 10)
-        assert not helpers()
+            gateway = Gateway(pool, Limits(), Stop())
+            await ask_many(gateway, SAMPLE_CALLS)
+            await until(lambda: not helpers())
+            return gateway.meter.retries
 
     monkeypatch.setattr(HelperProcess, "run", run_with_a_wrong_address)
-    with ModelServer(lambda _: HttpError(401)) as refusing, ModelServer(respond) as server:
-        asyncio.run(run(server))
-    assert refusing.requests
-    assert len(server.requests) == SAMPLE_CALLS + 10
+    with ModelServer(lambda _: failure) as failing, ModelServer(respond) as server:
+        retries = asyncio.run(run(server))
+    assert 0 < retries <= len(failing.requests)
+    assert len(server.requests) == 2 * SAMPLE_CALLS
 
 
-@pytest.mark.parametrize("why", ["a limit of one", "a function among the options", "own set-up", "not busy"])
+@pytest.mark.parametrize("why", ["a limit of one", "an option", "an import", "a callback", "not busy"])
 def test_no_helper_is_started(why, always_busy, monkeypatch):
-    monkeypatch.setattr(runtime(), "is_as_installed", why != "own set-up")
+    options = {"logger_fn": lambda _: None} if why == "an option" else {}
+    monkeypatch.setattr(runtime(), "_others_came_first", why == "an import")
+    monkeypatch.setattr(runtime().litellm, "failure_callback", [lambda *_: None] * (why == "a callback"))
     monkeypatch.setattr(litellm_pool, "BUSY_SHARE", 100 if why == "not busy" else 0)
-    options = {"logger_fn": lambda _: None} if why == "a function among the options" else {}
 
     async def run(server):
         async with pool_for(server, options, max_processes=1 if why == "a limit of one" else 2) as pool:
