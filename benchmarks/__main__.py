@@ -53,7 +53,7 @@ def _options() -> argparse.Namespace:
     add("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}; by default, all")
     add("--files", type=int, default=FULL_SIZE, metavar="N", help="in `peers`; all other sizes scale with it")
     add("--only", nargs="+", default=[], choices=names, metavar="NAME", help=f"of {', '.join(names)}")
-    add("--repeat", type=int, default=5, metavar="R", help="runs of each warm case, for the median")
+    add("--repeat", type=int, default=5, metavar="R", help="runs of a warm or `latency` case")
     add("--reuse-peers", action="store_true", help="time only ours where the others' figures were kept")
     add("--work", type=Path, default=ROOT / "benchmarks" / ".work", help="for inputs, peers and kept figures")
     options = parser.parse_args()
