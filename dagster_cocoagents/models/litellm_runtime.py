@@ -44,7 +44,9 @@ class Runtime:
 
     def is_as_installed(self) -> bool:
         """Whether a new process would call alike. Whoever imports a library may set it up, or trace it."""
-        return not self._others_came_first and not any(getattr(self.litellm, name) for name in _HOOKS)
+        # LiteLLM's Gemini code adds the "cache" hook itself, which does nothing until a cache is set.
+        hooks = [hook for name in _HOOKS for hook in getattr(self.litellm, name) if hook != "cache"]
+        return not (self._others_came_first or hooks or self.litellm.cache)
 
     async def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Await `work` from any loop. Cancelling the await cancels the work."""

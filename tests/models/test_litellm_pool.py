@@ -208,6 +208,15 @@ def test_a_helper_that_cannot_call_is_ended_and_its_calls_are_made_here(failure,
     assert len(server.requests) == 2 * SAMPLE_CALLS
 
 
+def test_the_hook_that_litellm_adds_for_gemini_is_not_taken_for_a_set_up(always_busy, monkeypatch):
+    request = worker_request(model="gemini/gemini-3.8-flash")
+    with ModelServer(lambda _: HttpError(400)) as server, pytest.raises(SessionError):
+        asyncio.run(LiteLLMClient(server.url, KEY, {}).complete(request))
+    assert runtime().is_as_installed()
+    monkeypatch.setattr(runtime().litellm, "cache", runtime().litellm.Cache())
+    assert not runtime().is_as_installed()
+
+
 @pytest.mark.parametrize("why", ["a limit of one", "an option", "an import", "a callback", "not busy"])
 def test_no_helper_is_started(why, always_busy, monkeypatch):
     options = {"logger_fn": lambda _: None} if why == "an option" else {}

@@ -227,7 +227,7 @@ def test_a_misspelt_setting_is_refused_without_showing_its_value():
     ],
 )
 def test_a_key_reaches_only_the_provider_that_it_is_for(monkeypatch, settings, model, key):
-    monkeypatch.setattr("dagster_cocoagents.plugin.agents_resource.LiteLLMClient", lambda _, key, __: key)
+    monkeypatch.setattr("dagster_cocoagents.plugin.agents_resource.LiteLLMPool", lambda _, key, *__: key)
     assert AgentsResource(api_key="sk-secret", **settings).client(model, {}) == key
 
 
