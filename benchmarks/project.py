@@ -3,7 +3,7 @@
 import json
 import math
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -67,10 +67,11 @@ class Project:
         return replace(timing, **json.loads(self.printed.splitlines()[-1]))
 
     def repeated(self, times: int, run: Callable[[], Timing], change: Change | None = None) -> Timing:
+        return medians(list(self.repeats(times, run, change)))
+
+    def repeats(self, times: int, run: Callable[[], Timing], change: Change | None) -> Iterator[Timing]:
         """Changes are spread evenly over the files, since their place decides what some systems pay."""
-        timings = []
         for repeat in range(times):
             if change:
                 change(self.notes, (repeat + 0.5) / times)
-            timings.append(run())
-        return medians(timings)
+            yield run()

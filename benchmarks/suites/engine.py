@@ -1,9 +1,7 @@
 """The engine alone: our buckets and single turn, against a flat layout of two turns on CocoIndex."""
 
-from functools import partial
-
 from benchmarks import plans
-from benchmarks.bench import COLD, EDIT, OURS, UNCHANGED, Bench, Cases
+from benchmarks.bench import COLD, EDIT, OURS, UNCHANGED, Bench, Runs
 from benchmarks.process import program
 from benchmarks.tables import Targets, print_timings
 
@@ -15,7 +13,7 @@ def run(bench: Bench) -> None:
         f"{bench.files:,} files, each mapped into a collection by a model in the same process. Seconds and"
         " CPU seconds leave out imports.\n"
     )
-    results = bench.compare("engine", {name: partial(_measure, bench, name) for name in PROGRAMS})
+    results = bench.compare("engine", {name: _runs(bench, name) for name in PROGRAMS})
     print_timings(results)
 
     targets = Targets(results)
@@ -25,8 +23,8 @@ def run(bench: Bench) -> None:
     targets.print()
 
 
-def _measure(bench: Bench, name: str) -> Cases:
+def _runs(bench: Bench, name: str) -> Runs:
     project = bench.project(f"engine-{name}", bench.files)
     project.add_flow(plans.COLLECT, targets={"out": "../unused"})
     command = program(PROGRAMS[name])
-    return bench.cases(project, lambda: project.as_reported(project.run(command)), (COLD, UNCHANGED, EDIT))
+    yield from bench.runs(project, lambda: project.as_reported(project.run(command)), (COLD, UNCHANGED, EDIT))

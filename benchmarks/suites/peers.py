@@ -1,9 +1,7 @@
 """Map and reduce: ours beside LangGraph, DocETL, and the limits that LiteLLM and Dagster set."""
 
-from functools import partial
-
 from benchmarks import systems
-from benchmarks.bench import ADD, COLD, EDIT, OURS, UNCHANGED, Bench, Cases
+from benchmarks.bench import ADD, COLD, EDIT, OURS, UNCHANGED, Bench, Runs
 from benchmarks.corpus import NOTE_BYTES
 from benchmarks.plans import CONCURRENCY, REDUCE_BATCH
 from benchmarks.tables import Targets, print_timings
@@ -25,7 +23,7 @@ def run(bench: Bench) -> None:
         f" processes; warm cases are medians of {bench.repeat}. The peers reduce in batches of"
         f" {REDUCE_BATCH}, ours by its default token threshold, and the bare LiteLLM loop only maps.\n"
     )
-    results = bench.compare("peers", {name: partial(_measure, bench, name) for name in SYSTEMS})
+    results = bench.compare("peers", {name: _runs(bench, name) for name in SYSTEMS})
     print_timings(results)
 
     targets = Targets(results)
@@ -42,7 +40,7 @@ def run(bench: Bench) -> None:
     targets.print()
 
 
-def _measure(bench: Bench, name: str) -> Cases:
+def _runs(bench: Bench, name: str) -> Runs:
     system, cases = SYSTEMS[name]
     project = bench.project(f"peers-{name}", bench.files)
-    return bench.cases(project, system(project, bench.work), cases)
+    yield from bench.runs(project, system(project, bench.work), cases)

@@ -1,9 +1,7 @@
 """The map and reduce of `peers`, at ten times the size."""
 
-from functools import partial
-
 from benchmarks import corpus, systems
-from benchmarks.bench import COLD, EDIT, OURS, UNCHANGED, Bench, Cases
+from benchmarks.bench import COLD, EDIT, OURS, UNCHANGED, Bench, Runs
 from benchmarks.process import TooSlow
 from benchmarks.tables import Bound, Targets, print_timings
 
@@ -18,8 +16,7 @@ def run(bench: Bench) -> None:
         f"{files:,} files. LangGraph runs as in `peers`, once, and is stopped at {_PATIENCE_SECONDS} seconds,"
         " which makes its time a lower bound. It also runs in slices of 500, which its docs do not advise.\n"
     )
-    measures = {OURS: partial(_ours, bench, files), "langgraph": partial(_langgraph, bench, files)}
-    results = bench.compare("scale", measures)
+    results = bench.compare("scale", {OURS: _ours(bench, files), "langgraph": _langgraph(bench, files)})
     print_timings(results)
 
     targets = Targets(results)
@@ -35,21 +32,21 @@ def run(bench: Bench) -> None:
     targets.print()
 
 
-def _ours(bench: Bench, files: int) -> Cases:
-    tenth = systems.ours(bench.project("scale-tenth", bench.files), bench.work)()
+def _ours(bench: Bench, files: int) -> Runs:
+    yield _TENTH, systems.ours(bench.project("scale-tenth", bench.files), bench.work)()
     project = bench.project("scale-ours", files)
-    return {_TENTH: tenth} | bench.cases(project, systems.ours(project, bench.work), (COLD, UNCHANGED, EDIT))
+    yield from bench.runs(project, systems.ours(project, bench.work), (COLD, UNCHANGED, EDIT))
 
 
-def _langgraph(bench: Bench, files: int) -> Cases:
+def _langgraph(bench: Bench, files: int) -> Runs:
     project = bench.project("scale-langgraph", files)
     in_slices = systems.langgraph(project, bench.work, "--in-slices")
     in_slices()  # the quick way to fill the cache, which both ways share
-    sliced = project.repeated(bench.repeat, in_slices, corpus.edit_one)
+    for timing in project.repeats(bench.repeat, in_slices, corpus.edit_one):
+        yield _SLICED, timing
     project.limit_seconds = _PATIENCE_SECONDS
     try:
-        whole = project.repeated(1, systems.langgraph(project, bench.work), corpus.edit_one)
+        yield EDIT, project.repeated(1, systems.langgraph(project, bench.work), corpus.edit_one)
     except TooSlow as stopped:
         print(f"LangGraph did not finish. {stopped}\n")
-        whole = stopped.so_far
-    return {EDIT: whole, _SLICED: sliced}
+        yield EDIT, stopped.so_far

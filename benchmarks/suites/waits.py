@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks import corpus, plans
-from benchmarks.bench import COLD, EDIT, UNCHANGED, Bench, Cases
+from benchmarks.bench import COLD, EDIT, UNCHANGED, Bench, Cases, by_case
 from benchmarks.process import BIN, Failed, Timing, program
 from benchmarks.project import FLOW, MATERIALIZE, Project
 from benchmarks.tables import TIMING_COLUMNS, Row, print_table, timing_cells
@@ -106,7 +106,7 @@ def _state(bench: Bench, files: int) -> list[Row]:
 
 def _history(bench: Bench, project: Project, plan: plans.Plan, **settings: Any) -> Cases:
     project.add_flow(plan, **settings)
-    return bench.cases(project, project.run, (COLD, UNCHANGED, EDIT))
+    return by_case(bench.runs(project, project.run, (COLD, UNCHANGED, EDIT)))
 
 
 def _reported_on(bench: Bench, name: str, files: int) -> Project:
