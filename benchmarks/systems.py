@@ -25,6 +25,10 @@ def langgraph(project: Project, work: Path, *arguments: str) -> Run:
     return partial(project.run, program("langgraph_graph", *arguments, python=python))
 
 
+def langgraph_in_slices(project: Project, work: Path) -> Run:
+    return langgraph(project, work, "--in-slices")
+
+
 def docetl(project: Project, work: Path) -> Run:
     environment = environment_of("docetl", work)
     # Its token counter would download a vocabulary, of which LiteLLM ships a copy.

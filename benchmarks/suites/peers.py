@@ -11,6 +11,7 @@ _ALL_CASES = (COLD, UNCHANGED, EDIT, ADD)
 SYSTEMS: dict[str, tuple[systems.System, tuple[str, ...]]] = {
     OURS: (systems.ours, _ALL_CASES),
     "langgraph": (systems.langgraph, _ALL_CASES),
+    "langgraph-in-slices": (systems.langgraph_in_slices, _ALL_CASES),
     "docetl": (systems.docetl, _ALL_CASES),
     "bare-litellm": (systems.bare_litellm, (COLD,)),
     "empty-asset": (systems.empty_asset, (UNCHANGED,)),
@@ -37,6 +38,8 @@ def run(bench: Bench) -> None:
         targets.speed(case, "langgraph", must=1.5, goal=2)
         targets.speed(case, "docetl")
         targets.calls(case, most=5)
+    for case in _ALL_CASES:
+        targets.speed(case, "langgraph-in-slices")
     targets.print()
 
 

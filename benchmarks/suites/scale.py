@@ -40,7 +40,7 @@ def _ours(bench: Bench, files: int) -> Runs:
 
 def _langgraph(bench: Bench, files: int) -> Runs:
     project = bench.project("scale-langgraph", files)
-    in_slices = systems.langgraph(project, bench.work, "--in-slices")
+    in_slices = systems.langgraph_in_slices(project, bench.work)
     in_slices()  # the quick way to fill the cache, which both ways share
     for timing in project.repeats(bench.repeat, in_slices, corpus.edit_one):
         yield _SLICED, timing
