@@ -1,4 +1,4 @@
-"""LiteLLM on several cores. A call takes it 5 to 10 ms of CPU, so a quick provider outruns one process."""
+"""LiteLLM on several cores. A call takes it 3 to 10 ms of CPU, so a quick provider outruns one process."""
 
 import asyncio
 import json
